@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from bert_tf.inference import attention, layers
 from bert_tf.modeling.encoder import Encoder
+from bert_tf.modeling.layers import fusable_gelu
 
 _DENSE = ("qkv", "attention_output", "expand", "contract")
 _ONTO_RESIDUAL = ("attention_output", "contract")
@@ -25,6 +26,8 @@ def to_float32(encoder: Encoder) -> None:
 
 def to_bfloat16(encoder: Encoder) -> None:
     """The residual path, the norms and the softmax stay in float32."""
+    for block in _members(encoder) if encoder.config.activation == "gelu" else ():
+        block["activate"] = fusable_gelu
     for block, name, dense in _dense_layers(encoder):
         block[name] = layers.Bfloat16Dense(
             dense.kernel, dense.bias, tf.float32 if name in _ONTO_RESIDUAL else tf.bfloat16

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from bert_tf.inference import onednn, quantization
 from bert_tf.modeling.attention import Projections
-from bert_tf.modeling.layers import LayerNorm
+from bert_tf.modeling.layers import LayerNorm, add_bias
 
 _FEWEST_VALUES_TO_FUSE = 1 << 17  # A call of oneDNN takes a tenth of a millisecond before it starts.
 
@@ -33,8 +33,7 @@ class FixedDense:
 
 class Float32Dense(FixedDense):
     def __call__(self, inputs: tf.Tensor) -> tf.Tensor:
-        # The extra axis keeps TensorFlow from fusing the two. That kernel lays a variable out anew at every call.
-        return tf.squeeze(tf.nn.bias_add(tf.expand_dims(tf.matmul(inputs, self.kernel), 0), self.bias), 0)
+        return add_bias(tf.matmul(inputs, self.kernel), self.bias)
 
 
 class Bfloat16Dense(FixedDense):
@@ -68,11 +67,8 @@ class Int8Dense(FixedDense):
         super().__init__(observed.kernel, observed.bias)
         plan = quantization.quantize_dense(np.asarray(self.kernel), np.asarray(self.bias), observed.inputs)
         self._range = {"min_range": float(-plan.zero), "max_range": float(quantization.LARGEST_INPUT - plan.zero)}
-        self._gains, self._bias, self._scales = (
-            plan.gains,
-            plan.bias,
-            plan.scales,
-        )  # A variable takes three ops to read.
+        # Constants, as a variable takes three ops to read.
+        self._gains, self._bias, self._scales = plan.gains, plan.bias, plan.scales
         self._kernel = stored(tf.bitcast(plan.kernel[None, None], tf.qint8))
 
     def __call__(self, inputs: tf.Tensor) -> tf.Tensor:

@@ -1,5 +1,7 @@
 """The small layers. Weights are float32; each layer computes in the type of its input."""
 
+import contextlib
+import contextvars
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -37,11 +39,11 @@ class Dense(Layer):
         product = ops.matmul(inputs, ops.cast(self.kernel, inputs.dtype))
         if self.bias is None:
             return product
-        add = _add_bias if keras.backend.standardize_dtype(inputs.dtype) == "float32" else _add_rounded_bias
+        add = add_bias if keras.backend.standardize_dtype(inputs.dtype) == "float32" else _add_rounded_bias
         return add(product, ops.cast(self.bias, inputs.dtype))
 
 
-def _add_bias(product: Tensor, bias: Tensor) -> Tensor:
+def add_bias(product: Tensor, bias: Tensor) -> Tensor:
     # The extra axis keeps TensorFlow from fusing the two. oneDNN's fused kernel lays the matrix out anew at
     # every call, and takes a third longer.
     return ops.squeeze(ops.add(ops.expand_dims(product, 0), bias), 0)
@@ -55,7 +57,7 @@ def _add_rounded_bias(product: Tensor, bias: Tensor) -> tuple[Tensor, Callable[[
         summed = ops.sum(ops.cast(upstream, "float32"), axis=tuple(range(len(product.shape) - 1)))
         return upstream, ops.cast(summed, bias.dtype)
 
-    return _add_bias(product, bias), gradients
+    return add_bias(product, bias), gradients
 
 
 class LayerNorm(Layer):
@@ -87,19 +89,36 @@ def _standardized(values: Tensor, epsilon: float) -> Tensor:
 
 @ops.custom_gradient
 def _gelu(values: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
-    # The one form that both oneDNN and LiteRT's converter know as GELU.
-    halves, twice_below = values * 0.5, ops.erf(values * math.sqrt(0.5)) + 1.0
+    below = ops.erf(values * math.sqrt(0.5)) * 0.5 + 0.5
 
     def gradient(upstream: Tensor) -> Tensor:
-        density = ops.exp(-math.log(math.sqrt(2 * math.pi)) - halves * values)
-        return upstream * (twice_below * 0.5 + values * density)
+        density = ops.exp(ops.square(values) * -0.5 - math.log(math.sqrt(2 * math.pi)))
+        return upstream * (below + values * density)
 
-    return halves * twice_below, gradient
+    return values * below, gradient
+
+
+def fusable_gelu(values: Tensor) -> Tensor:
+    """The one form that both oneDNN and LiteRT's converter know as GELU. Training with it would round otherwise."""
+    return values * 0.5 * (ops.erf(values * math.sqrt(0.5)) + 1.0)
+
+
+_GELU = contextvars.ContextVar("gelu", default=_gelu)
+
+
+@contextlib.contextmanager
+def with_fusable_gelu() -> Iterator[None]:
+    """For all layers that are traced meanwhile, the heads' too."""
+    token = _GELU.set(fusable_gelu)
+    try:
+        yield
+    finally:
+        _GELU.reset(token)
 
 
 def activate(name: str, values: Tensor) -> Tensor:
     if name == "gelu":
-        return _gelu(values)
+        return _GELU.get()(values)
     if name == "gelu_tanh":
         return ops.gelu(values, approximate=True)
     return keras.activations.get(name)(values)

@@ -10,6 +10,7 @@ import tensorflow as tf
 from tensorflow.lite.python.convert_phase import ConverterError
 
 from bert_tf.errors import UserError
+from bert_tf.modeling.layers import with_fusable_gelu
 from bert_tf.serving import saved_model
 from bert_tf.tasks.signature import Signature
 from bert_tf.training.protocol import Tensors
@@ -21,7 +22,8 @@ _TOLERANCE = 1e-3
 
 def convert(signature: Signature, precision: str) -> bytes:
     """In int8, weights have a scale for each column, and XNNPACK finds one for each token as it runs."""
-    function = saved_model.trace("serving_default", signature)
+    with with_fusable_gelu():
+        function = saved_model.trace("serving_default", signature)
     root = tf.Module()
     root.weights = list(function.variables)
     converter = tf.lite.TFLiteConverter.from_concrete_functions([function], root)
@@ -37,15 +39,13 @@ class Runner:
     """Features in, the model's outputs out."""
 
     def __init__(self, model: bytes):
-        self._run = tf.lite.Interpreter(model_content=model, num_threads=os.cpu_count()).get_signature_runner()
+        self.run = tf.lite.Interpreter(model_content=model, num_threads=os.cpu_count()).get_signature_runner()
 
     def __call__(self, features: Tensors) -> Tensors:
         inputs = {name: np.asarray(features[name], np.int32) for name in ("token_ids", "segment_ids")}
         mask = np.arange(inputs["token_ids"].shape[-1]) < np.asarray(features["lengths"])[..., None]
-        return {name: tf.constant(values) for name, values in self.run(inputs, mask.astype(np.int32)).items()}
-
-    def run(self, inputs: Tensors, padding_mask: np.ndarray) -> dict[str, np.ndarray]:
-        return self._run(**inputs, padding_mask=padding_mask)
+        outputs = self.run(**inputs, padding_mask=mask.astype(np.int32))
+        return {name: tf.constant(values) for name, values in outputs.items()}
 
 
 def check_exact(signature: Signature, runner: Runner, ids: Sequence[int]) -> None:
@@ -53,11 +53,8 @@ def check_exact(signature: Signature, runner: Runner, ids: Sequence[int]) -> Non
     shape = [1] * (len(signature.inputs["token_ids"].shape) - 2) + [2, -1]
     token_ids = np.array([ids, ids], np.int32).reshape(shape)
     mask = (np.arange(len(ids)) < [[len(ids)], [2]]).astype(np.int32).reshape(shape)
-    inputs = {"token_ids": token_ids, "segment_ids": np.zeros_like(token_ids)}
-    found = runner.run(inputs, mask)
-    expected = signature.function(
-        **{name: tf.constant(each) for name, each in {**inputs, "padding_mask": mask}.items()}
-    )
+    inputs = {"token_ids": token_ids, "segment_ids": np.zeros_like(token_ids), "padding_mask": mask}
+    found, expected = runner.run(**inputs), signature.function(**tf.nest.map_structure(tf.constant, inputs))
     for name, values in expected.items():
         if not np.allclose(found[name], values, _TOLERANCE, _TOLERANCE):
             raise UserError(f"The model was not exported, since LiteRT gives another {name} than TensorFlow does.")
