@@ -11,8 +11,10 @@ import sys
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
-_CALLER_WORKS = "TF_ONEDNN_THREADPOOL_USE_CALLER_THREAD"  # Else it sleeps, and waking it costs more than small ops.
-ONEDNN_SETTINGS = {_ONEDNN: "1", _CALLER_WORKS: "true"}
+ONEDNN_SETTINGS = {
+    _ONEDNN: "1",  # TensorFlow's default leaves it off on many CPUs where it is faster.
+    "TF_ONEDNN_THREADPOOL_USE_CALLER_THREAD": "true",  # Else it sleeps, and waking it costs more than small ops.
+}
 
 
 def tune_for_networks() -> None:
@@ -31,8 +33,8 @@ def tune_for_devices() -> None:
 
 def prefer_onednn() -> None:
     if "tensorflow" not in sys.modules and sys.platform == "linux" and platform.machine() == "x86_64":
-        os.environ.setdefault(_ONEDNN, "1")  # TensorFlow's default leaves it off on many CPUs where it is faster.
-        os.environ.setdefault(_CALLER_WORKS, "true")
+        for name, value in ONEDNN_SETTINGS.items():
+            os.environ.setdefault(name, value)
 
 
 def onednn_dtypes() -> set[str]:

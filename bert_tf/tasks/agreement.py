@@ -3,6 +3,7 @@
 import numpy as np
 
 from bert_tf.tasks.classification import metrics
+from bert_tf.tasks.embedding.search import unit_vectors
 
 
 def measure(answers: np.ndarray) -> str:
@@ -14,8 +15,7 @@ def measure(answers: np.ndarray) -> str:
 def between(first: np.ndarray, second: np.ndarray) -> float:
     """Of two results of a task's `answers`."""
     if measure(first) == "same answers":
-        return float(np.mean((first == second).reshape(len(first), -1).all(axis=1))) if len(first) else 1.0
+        return float(np.mean((first == second).reshape(len(first), -1).all(axis=1)))
     if measure(first) == "Spearman":
         return metrics.compute(["spearman"], first, second, None)["spearman"]
-    lengths = np.linalg.norm(first, axis=1) * np.linalg.norm(second, axis=1)
-    return float(np.mean(np.sum(first * second, axis=1) / np.maximum(lengths, 1e-30)))
+    return float(np.mean(np.sum(unit_vectors(list(first)) * unit_vectors(list(second)), axis=1)))

@@ -56,7 +56,7 @@ class Sample:
         self._calibrated, self._compared = spread[:third], spread[third:] or spread
         if len(spread) < _FEWEST_TO_TRUST and self._task.examples_per_chunk > 1:
             console.warn(f"{len(spread)} examples say little of what a lower precision costs. Give a few hundred.")
-        self._answers, self._speed = self._answer(self._compared, _COMPARED[1])
+        self._answers, self._speed = self._answer(_traced(self._task.network))
 
     @classmethod
     def read(cls, task: Task[Any], reader: Reader[Any]) -> "Sample":
@@ -69,20 +69,19 @@ class Sample:
 
     def compare(self, run: Run | None = None) -> Comparison:
         """The network as it is now, or `run`, against the network as it was when the sample was made."""
-        (lowered, speed), exact = self._answer(self._compared, _COMPARED[1], run), self._answers
+        (lowered, speed), exact = self._answer(run or _traced(self._task.network)), self._answers
         if exact.dtype == object:
             telling = (exact != _NOTHING) | (lowered != _NOTHING)
             exact, lowered = exact[telling], lowered[telling]
         same = 1.0 if np.array_equal(exact, lowered) else agreement.between(exact, lowered)
         return Comparison(agreement.measure(exact), same, len(self._compared), (self._speed, speed))
 
-    def _answer(self, examples: list[Any], most_tokens: int, run: Run | None = None) -> tuple[np.ndarray, float]:
-        run = run or _traced(self._task.network)
-        self._task.predict(examples[:1], run, labelled=False)  # Tracing is not timed.
+    def _answer(self, run: Run) -> tuple[np.ndarray, float]:
+        self._task.predict(self._compared[:1], run, labelled=False)  # Tracing is not timed.
         started = time.perf_counter()
-        predictions = [each for batch in self._batches(examples, most_tokens, run) for each in batch]
-        del examples[len(predictions) :]
-        return self._task.answers(examples, predictions), len(examples) / (time.perf_counter() - started)
+        predictions = [each for batch in self._batches(self._compared, _COMPARED[1], run) for each in batch]
+        self._compared = self._compared[: len(predictions)]
+        return self._task.answers(self._compared, predictions), len(predictions) / (time.perf_counter() - started)
 
     def _batches(self, examples: Sequence[Any], most_tokens: int, run: Run) -> Iterator[Sequence[Any]]:
         size, tokens = min(_BATCH_SIZE, self._task.examples_per_chunk), 0
