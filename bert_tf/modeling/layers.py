@@ -12,6 +12,18 @@ from keras import ops
 from bert_tf.modeling.config import EncoderConfig
 from bert_tf.modeling.tokens import Tensor
 
+_FUSABLE = contextvars.ContextVar("fusable", default=False)
+
+
+@contextlib.contextmanager
+def fusable_forms() -> Iterator[None]:
+    """Layers that are traced meanwhile write their bias and GELU as a converter expects them."""
+    token = _FUSABLE.set(True)
+    try:
+        yield
+    finally:
+        _FUSABLE.reset(token)
+
 
 class Layer(keras.layers.Layer):
     """A layer that makes its weights at once, so that they can be loaded before the first call."""
@@ -44,6 +56,8 @@ class Dense(Layer):
 
 
 def add_bias(product: Tensor, bias: Tensor) -> Tensor:
+    if _FUSABLE.get():
+        return ops.add(product, bias)
     # The extra axis keeps TensorFlow from fusing the two. oneDNN's fused kernel lays the matrix out anew at
     # every call, and takes a third longer.
     return ops.squeeze(ops.add(ops.expand_dims(product, 0), bias), 0)
@@ -103,22 +117,9 @@ def fusable_gelu(values: Tensor) -> Tensor:
     return values * 0.5 * (ops.erf(values * math.sqrt(0.5)) + 1.0)
 
 
-_GELU = contextvars.ContextVar("gelu", default=_gelu)
-
-
-@contextlib.contextmanager
-def with_fusable_gelu() -> Iterator[None]:
-    """For all layers that are traced meanwhile, the heads' too."""
-    token = _GELU.set(fusable_gelu)
-    try:
-        yield
-    finally:
-        _GELU.reset(token)
-
-
 def activate(name: str, values: Tensor) -> Tensor:
     if name == "gelu":
-        return _GELU.get()(values)
+        return fusable_gelu(values) if _FUSABLE.get() else _gelu(values)
     if name == "gelu_tanh":
         return ops.gelu(values, approximate=True)
     return keras.activations.get(name)(values)

@@ -10,7 +10,7 @@ import tensorflow as tf
 from tensorflow.lite.python.convert_phase import ConverterError
 
 from bert_tf.errors import UserError
-from bert_tf.modeling.layers import with_fusable_gelu
+from bert_tf.modeling.layers import fusable_forms
 from bert_tf.serving import saved_model
 from bert_tf.tasks.signature import Signature
 from bert_tf.training.protocol import Tensors
@@ -22,7 +22,7 @@ _TOLERANCE = 1e-3
 
 def convert(signature: Signature, precision: str) -> bytes:
     """In int8, weights have a scale for each column, and XNNPACK finds one for each token as it runs."""
-    with with_fusable_gelu():
+    with fusable_forms():
         function = saved_model.trace("serving_default", signature)
     root = tf.Module()
     root.weights = list(function.variables)
