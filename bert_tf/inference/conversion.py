@@ -14,6 +14,7 @@ from bert_tf.modeling.layers import fusable_gelu
 _DENSE = ("qkv", "attention_output", "expand", "contract")
 _ONTO_RESIDUAL = ("attention_output", "contract")
 _NORMS = ("attention_norm", "output_norm")
+_FLOATS_IN_4_KB = 1024
 
 
 def to_float32(encoder: Encoder) -> None:
@@ -22,6 +23,14 @@ def to_float32(encoder: Encoder) -> None:
     for block, name, dense in _dense_layers(encoder):
         bias = layers.stored(np.zeros(dense.kernel.shape[1], np.float32)) if dense.bias is None else dense.bias.value
         block[name] = layers.Float32Dense(dense.kernel.value, bias)
+
+
+def settle_in_float32(encoder: Encoder) -> None:
+    """No lower precision can follow."""
+    for block, name, dense in _dense_layers(encoder):
+        # With rows a multiple of 4 KB long, a product on one short text takes up to half as long again.
+        if dense.kernel.shape[1] % _FLOATS_IN_4_KB == 0:
+            block[name] = layers.TransposedDense(dense.kernel, dense.bias)
 
 
 def to_bfloat16(encoder: Encoder) -> None:

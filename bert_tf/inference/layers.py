@@ -36,6 +36,24 @@ class Float32Dense(FixedDense):
         return add_bias(tf.matmul(inputs, self.kernel), self.bias)
 
 
+class TransposedDense(FixedDense):
+    """Takes the variable over, and keeps the kernel's transpose in it, so that no matrix is in memory twice."""
+
+    def __init__(self, kernel: tf.Variable, bias: Any):
+        self._values, self.bias = kernel, bias
+        kernel.assign(tf.reshape(tf.transpose(kernel), kernel.shape))
+
+    @property
+    def kernel(self) -> tf.Tensor:
+        return tf.transpose(self._transposed())
+
+    def __call__(self, inputs: tf.Tensor) -> tf.Tensor:
+        return add_bias(tf.matmul(inputs, self._transposed(), transpose_b=True), self.bias)
+
+    def _transposed(self) -> tf.Tensor:
+        return tf.reshape(self._values, self._values.shape[::-1])
+
+
 class Bfloat16Dense(FixedDense):
     """TensorFlow fuses the product, the bias and GELU into one call of oneDNN, where the CPU has bfloat16."""
 

@@ -109,6 +109,8 @@ def prepare(task: Task[Any], precision: str) -> None:
     if precision == "int8":
         onednn.require()
     conversion.to_float32(task.network.encoder)
+    if precision == "fp32":
+        conversion.settle_in_float32(task.network.encoder)
 
 
 def lower_and_tell(task: Task[Any], precision: str, sample: Sample) -> None:

@@ -52,6 +52,17 @@ def test_float32_changes_no_result_at_any_batch_size(kind, family):
         np.testing.assert_allclose(logits(network, batch), exact, atol=2e-6)
 
 
+@pytest.mark.parametrize(("width", "inner"), [(32, 1024), (1024, 8)])
+def test_transposed_kernels_change_no_result(width, inner):
+    config = dataclasses.replace(BERT, hidden_size=width, intermediate_size=inner, initializer_range=0.02)
+    network, batch = build(SequenceClassifier, config), features(0, 3)
+    exact = logits(network, batch)
+    conversion.to_float32(network.encoder)
+    conversion.settle_in_float32(network.encoder)
+    assert any(isinstance(each, layers.TransposedDense) for each in vars(network.encoder.blocks[0]).values())
+    np.testing.assert_allclose(logits(tf.function(network, autograph=False), batch), exact, atol=1e-4)
+
+
 @pytest.mark.parametrize("family", CONFIGS)
 @pytest.mark.parametrize("precision", ["bf16", "int8"])
 def test_a_lower_precision_errs_a_little(precision, family):
