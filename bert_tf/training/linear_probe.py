@@ -61,15 +61,19 @@ class LinearProbe:
     def __init__(self, task: Trainable, states: States, priors: Sequence[np.ndarray]):
         """The kernel is drawn towards the one of `priors` that does best, or the last if none can be judged."""
         self._task, self._centre, self._spread = task, states.vectors.mean(axis=0), states.spread
-        self._states = dataclasses.replace(states, vectors=(states.vectors - self._centre) / self._spread)
+        vectors = (states.vectors - self._centre) / self._spread
+        # Along their principal axes the penalty is the same, and each weight can be given a step size of its own.
+        variances, self._axes = np.linalg.eigh(vectors.T @ vectors / len(vectors))
+        self._variances = np.append(np.maximum(variances, 0), 1)  # The last is the bias's.
+        self._states = dataclasses.replace(states, vectors=vectors @ self._axes)
         self._loss_and_slope = tf.function(self._summed_loss, reduce_retracing=True, autograph=False)
-        fits = [self._cross_validated(prior * self._spread) for prior in priors[::-1]]
+        fits = [self._cross_validated(self._axes.T @ prior * self._spread) for prior in priors[::-1]]
         self.fit = min(fits, key=lambda fit: fit.loss)
 
     def head(self, without_folds: Sequence[int] = ()) -> Head:
         states = self._states.where(~np.isin(self._states.folds, without_folds))
         kernel, bias = self._minimised(states, self.fit.prior, self.fit.penalty, None)
-        kernel = kernel * (self.fit.sharpness / self._spread)
+        kernel = self._axes @ kernel * (self.fit.sharpness / self._spread)
         return Head(kernel, bias * self.fit.sharpness - self._centre @ kernel)
 
     def judge(self, logits: np.ndarray, features: Arrays) -> tuple[float, float]:
@@ -99,22 +103,27 @@ class LinearProbe:
         return best
 
     def _minimised(self, states: States, prior: np.ndarray, penalty: float, near: Head | None) -> Head:
-        outputs = prior.shape[1]
+        start = np.vstack(near or (prior, np.zeros(prior.shape[1])))
 
         def as_head(values: np.ndarray) -> Head:
-            values = values.astype(np.float32).reshape(-1, outputs)
+            values = values.astype(np.float32)
             return Head(values[:-1], values[-1])
 
-        def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
-            head = as_head(values)
+        # Preconditioned, or rare labels and narrow axes take hundreds of iterations. An output's summed slope is
+        # about its curvature.
+        slope = self._loss_and_slope(as_head(start).logits(states.vectors), states.features)[1]
+        scale = (np.outer(self._variances, np.abs(slope).sum(axis=0)) + penalty) ** -0.5
+
+        def objective(steps: np.ndarray) -> tuple[float, np.ndarray]:
+            head = as_head(start + scale * steps.reshape(scale.shape))
             loss, slope = map(np.asarray, self._loss_and_slope(head.logits(states.vectors), states.features))
             away = head.kernel - prior
             gradient = np.vstack([states.vectors.T @ slope + penalty * away, slope.sum(axis=0)])
-            return float(loss + penalty / 2 * np.square(away).sum()), gradient.ravel().astype(float)
+            return float(loss + penalty / 2 * np.square(away).sum()), (scale * gradient).ravel()
 
-        start = np.vstack(near or (prior, np.zeros(outputs))).ravel().astype(float)
         options = {"maxiter": _ITERATIONS_FROM_NEAR if near else _ITERATIONS, "maxcor": 5, "ftol": 1e-6}
-        return as_head(scipy.optimize.minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x)
+        steps = scipy.optimize.minimize(objective, np.zeros(scale.size), jac=True, method="L-BFGS-B", options=options).x
+        return as_head(start + scale * steps.reshape(scale.shape))
 
     def _summed_loss(self, logits: tf.Tensor, features: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
         with tf.GradientTape() as tape:

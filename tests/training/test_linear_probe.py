@@ -44,6 +44,21 @@ def test_the_head_is_scikit_learns_at_the_same_penalty(outputs):
     np.testing.assert_allclose(ours.ravel(), expected.ravel(), atol=0.02 * np.abs(expected).max())
 
 
+def test_rare_labels_on_narrow_axes_are_fitted_to_the_end():
+    """As a tagger's are: most words are outside any span, and the states vary far more along a few axes."""
+    random = np.random.RandomState(0)
+    causes = random.normal(size=(3000, 40))
+    labels = (causes @ random.normal(size=(40, 5)) / 3 + [5, 0, 0, 0, 0] + random.gumbel(size=(3000, 5))).argmax(axis=1)
+    vectors = (causes / np.arange(1, 41)) @ np.linalg.qr(random.normal(size=(40, 40)))[0]
+    features = {"labels": labels, "example_weights": np.ones(3000, np.float32)}
+    states = States(vectors.astype(np.float32), features, np.arange(3000) % FOLDS)
+    probe = LinearProbe(CLASSES, states, [np.zeros((40, 5), np.float32)])
+    standard = (vectors - vectors.mean(axis=0)) / states.spread
+    theirs = linear_model.LogisticRegression(C=1 / probe.fit.penalty, solver="newton-cholesky").fit(standard, labels)
+    ours = tf.nn.softmax(probe.head().logits(states.vectors) / probe.fit.sharpness)
+    np.testing.assert_allclose(ours, theirs.predict_proba(standard), atol=0.02)
+
+
 def test_noisier_labels_get_a_higher_penalty():
     penalties = [LinearProbe(SCORES, states_of(60, 1, noise)[0], [np.zeros((6, 1))]).fit.penalty for noise in (0.01, 5)]
     assert penalties[0] < penalties[1]
