@@ -18,6 +18,7 @@ from typing import Any
 from unittest import mock
 
 import bert_tf
+from bert_tf import runtime
 from tools.benchmark import measuring, suite
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -139,5 +140,6 @@ def main() -> None:
     parser.add_argument("--setfit_python", help="One with setfit, if --peer_python lacks it.")
     options = parser.parse_args()
     options.work_dir.mkdir(parents=True, exist_ok=True)
+    runtime.tune_for_networks()
     logging.getLogger("bert_tf").setLevel(logging.ERROR)
     parts[options.part](options, Results(options.work_dir))
