@@ -16,7 +16,6 @@ from bert_tf.cli.start_up import python_call
 from bert_tf.data import memory
 from bert_tf.errors import UserError, short_repr
 
-_TEXTS_FOR_LANGUAGE = 300
 _Source = str | os.PathLike[str] | None
 
 
@@ -126,8 +125,7 @@ class TextEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _OfTexts):
         from bert_tf.workflows import default_models
 
         texts = _columns(X, 1)["text"]
-        sample = texts[:: len(texts) // _TEXTS_FOR_LANGUAGE + 1]
-        source = self.init_checkpoint or str(default_models.suited("embedding", sample).value)
+        source = self.init_checkpoint or str(default_models.suited("embedding", texts).value)
         model = api.load(source, self.precision)
         takes_text = model.signatures.get(self.signature, ["text"]) == ["text"]
         answer = model.predict(text=[], signature=self.signature) if takes_text else {}

@@ -2,6 +2,8 @@
 
 import collections
 import functools
+import heapq
+import random
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -59,12 +61,15 @@ def suited(family: str, texts: Iterable[str]) -> Choice:
 
 
 def main_language(texts: Iterable[str]) -> str:
-    """Its ISO 639-1 code, or "und". Of many texts, give a sample."""
+    """Its ISO 639-1 code, or "und"."""
     return max((counts := _languages(texts)), key=counts.__getitem__, default=_NO_LANGUAGE[0])
 
 
 def _languages(texts: Iterable[str]) -> collections.Counter[str]:
-    found = (_identifier().classify(text[:_CHARACTERS])[0] for text in texts)
+    """Of a sample from all over, as files are often sorted by language. The texts may be a stream."""
+    generator = random.Random(0)
+    sample = heapq.nsmallest(_TEXTS, (text[:_CHARACTERS] for text in texts), key=lambda _: generator.random())
+    found = (_identifier().classify(text)[0] for text in sample)
     return collections.Counter(language for language in found if language not in _NO_LANGUAGE)
 
 

@@ -30,7 +30,7 @@ from bert_tf.workflows.result import Result
 from bert_tf.workflows.workspace import Workspace
 
 _SKIPPED = "skipped_documents.tsv"
-_TEXTS_JUDGED, _CHARACTERS_JUDGED = 300, 500  # To tell the language.
+_SAMPLED_DOCUMENTS, _PIECE_LENGTH = 300, 500
 
 
 def choose_model(workspace: Workspace, trains: bool) -> FineTuningConfig:
@@ -54,10 +54,10 @@ def choose_model(workspace: Workspace, trains: bool) -> FineTuningConfig:
 
 def sample(config: FineTuningConfig) -> Iterator[Text]:
     """Up to ten pieces from each of the first documents."""
-    for document in itertools.islice(_documents(config) or (), _TEXTS_JUDGED):
+    for document in itertools.islice(_documents(config) or (), _SAMPLED_DOCUMENTS):
         text = document.text
-        starts = range(0, len(text), max(len(text) // 10, _CHARACTERS_JUDGED))
-        yield from (Text("", text[start : start + _CHARACTERS_JUDGED]) for start in starts)
+        starts = range(0, len(text), max(len(text) // 10, _PIECE_LENGTH))
+        yield from (Text("", text[start : start + _PIECE_LENGTH]) for start in starts)
 
 
 def check(config: FineTuningConfig, workspace: Workspace, model: Checkpoint, data: Dataset) -> None:
@@ -104,8 +104,7 @@ def write(result: Result, workspace: Workspace, outcome: Outcome, initial_model:
             with open(spool.name) as lines:
                 yield from map(json.loads, lines)
 
-        spread = itertools.islice(passages(), 0, None, -(-count // _TEXTS_JUDGED))
-        description["language"] = default_models.main_language(each["text"] for each in spread)
+        description["language"] = default_models.main_language(each["text"] for each in passages())
         new = streams.Streamed(lambda: (Text("", each["text"]) for each in passages() if earlier.find(each) is None))
         console.note(f"{count:,} passages: {len(new):,} to embed, and {count - len(new):,} that were embedded before.")
         journal = Journal(workspace, outcome, [config.precision, outcome.predictor.batch_size])

@@ -35,7 +35,6 @@ _SYSTEMS = {
 }
 _RIVALS = {"initial_": "it did before training", "bm25_": "BM25, which needs no model"}
 _MAIN, _SHOWN = "ndcg@10", ("mrr@10", "recall@100", "ndcg@10")
-_TEXTS_JUDGED = 300  # To tell the language.
 _QUERIES_RERANKED_AT_ONCE = 8
 
 
@@ -75,7 +74,7 @@ def add(verdict: Verdict, outcome: Outcome, workspace: Workspace, data: Dataset,
 def first_stages(texts: Sequence[Text], space: search.Space) -> dict[str, list[Ranking]]:
     """Each query's ranking by the model, by BM25 and by both."""
     passages = [each.text for each in queries_and_passages(texts)[1]]
-    words = BM25.of(passages, default_models.main_language(passages[:: -(-len(passages) // _TEXTS_JUDGED)]))
+    words = BM25.of(passages, default_models.main_language(passages))
     found: dict[str, list[Ranking]] = {"": [], "bm25_": [], "hybrid_": []}
     for query, of_embeddings in search.scored(texts, space):
         of_words = words.scores(query.text)

@@ -1,7 +1,6 @@
 """Chooses the texts that are most worth labelling: those that stand for many others of which the model is unsure."""
 
 import dataclasses
-import itertools
 import random
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -24,7 +23,6 @@ from bert_tf.workflows.result import Result
 from bert_tf.workflows.workspace import Workspace
 
 MOST_CANDIDATES, _CANDIDATES_PER_CHOICE = 20_000, 4  # The choice takes time as the square of their number.
-_TEXTS_FOR_LANGUAGE = 300
 _STAND_IN_LABELS = ("O", "B-entity")  # A task is built with some. These suit classifiers and taggers.
 
 
@@ -81,8 +79,7 @@ def _from_nothing(workspace: Workspace, family: AnyFamily) -> labelling.Start:
     given = config.resolve(family.settings_class)
     data = reading.read(config.make_reader(), ["predict"], settings, given, config.skip_bad_rows)
     if not config.model.is_given:
-        first = itertools.islice(data.predict_sets[0].examples, _TEXTS_FOR_LANGUAGE)
-        texts = (labelling.texts_of(family, example)[0] for example in first)
+        texts = (labelling.texts_of(family, example)[0] for example in data.predict_sets[0].examples)
         config = workspace.record([default_models.suited("classification", texts)])
     model = trained_models.initial_model(config, workspace, family, ["train"])
     recipe.for_reading(workspace, family, model, data)

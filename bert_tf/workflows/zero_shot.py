@@ -2,9 +2,8 @@
 
 import dataclasses
 import hashlib
-import itertools
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,7 +29,6 @@ from bert_tf.workflows.result import Result
 from bert_tf.workflows.workspace import Workspace
 
 _LABELS = "list of labels"  # In the identity of a run from names, and of no other.
-_TEXTS_FOR_LANGUAGE = 300
 _SUITABLE = (
     "an embedding model, such as sentence-transformers/all-MiniLM-L6-v2, or an NLI model, such as "
     "cross-encoder/nli-MiniLM2-L6-H768"
@@ -134,12 +132,11 @@ def _is_suitable(model: Checkpoint) -> bool:
 # The new classifier.
 
 
-def _texts(data: Dataset, labels: Settings) -> list[str]:
+def _texts(data: Dataset, labels: Settings) -> Iterable[str]:
     """Those that tell the language. One name alone is too short to."""
-    sets = (*data.eval_sets, *data.predict_sets)
-    examples = itertools.islice(sets[0].examples if sets else (), _TEXTS_FOR_LANGUAGE)
-    of_labels = ", ".join(description or name.replace("_", " ") for name, description in labels.items())
-    return [example.texts[0] for example in examples] or [of_labels]
+    if sets := [each for each in (*data.eval_sets, *data.predict_sets) if each.examples]:
+        return (example.texts[0] for each in sets for example in each.examples)
+    return [", ".join(description or name.replace("_", " ") for name, description in labels.items())]
 
 
 def _head_settings(source: Checkpoint, given: Settings) -> Settings:

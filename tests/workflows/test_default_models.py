@@ -35,6 +35,7 @@ def downloads(monkeypatch, small):
         ("classification", ENGLISH, MINILM, "English"),
         ("embedding", ENGLISH * 20 + GERMAN, MINILM, "English"),
         ("classification", ENGLISH * 3 + GERMAN, MULTILINGUAL, "en 75%, de 25%"),
+        ("classification", (text for text in ENGLISH * 200 + GERMAN * 200), MULTILINGUAL, " de "),
         ("relation", ["我的卡还没有到，请问什么时候可以收到？"], MULTILINGUAL, "zh 100%"),
         ("classification", ["4711", ""], MULTILINGUAL, "unclear"),
         ("embedding", QUERIES, MINILM, "English"),
