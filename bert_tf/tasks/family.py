@@ -31,9 +31,9 @@ class TaskFamily(Generic[Built]):
     stored_settings: Callable[[Checkpoint], Settings] = lambda checkpoint: checkpoint.settings
     # What follows from the settings and from the config: final settings, and hyperparameters' defaults.
     implied_settings: Callable[[Settings, Any], Settings] = lambda values, config: {}
-    # For --recipe=auto: whether texts may be cut at max_seq_length, and if so, choices from their lengths in tokens.
+    # For --recipe=auto: whether texts may be cut at max_seq_length, and if so, choices from their lengths and count.
     cuts_texts: bool = False
-    choices: Callable[[Checkpoint, Settings, np.ndarray], Iterable[Choice]] = lambda checkpoint, values, lengths: ()
+    choices: Callable[[Checkpoint, Settings, np.ndarray, int], Iterable[Choice]] = lambda *_: ()
     # Changes the model before training starts from it, such as to add tokens.
     adapt: Callable[[Checkpoint, Settings], Checkpoint] = lambda checkpoint, values: checkpoint
 

@@ -128,7 +128,8 @@ def are_written_for(checkpoint: Checkpoint) -> bool:
 def write(checkpoint: Checkpoint, folder: str) -> None:
     """The files with which sentence-transformers opens the folder, in spellings that old versions know.
 
-    What it gives as a classifier's embedding is the logits.
+    What it gives as a classifier's embedding is the logits. It cannot compare a pair, so of a bi-encoder it gives
+    each text's embedding.
     """
     settings, modules = checkpoint.settings, [{"idx": 0, "name": "0", "path": "", "type": _type("Transformer")}]
     if checkpoint.classifies_embedding:
@@ -156,7 +157,7 @@ def write(checkpoint: Checkpoint, folder: str) -> None:
         add_dense(f"projection.steps.{step}", activation)
     if settings["normalize"]:
         add("Normalize", {})
-    if checkpoint.classifies_embedding:
+    if checkpoint.classifies_embedding and checkpoint.settings["pooling"] != "bi_encoder":
         add_dense("classifier", "linear")
 
     prompts = {"query": settings["query_prompt"], **dict.fromkeys(("document", "passage"), settings["passage_prompt"])}

@@ -4,12 +4,17 @@ import dataclasses
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from bert_tf import console
 from bert_tf.config.options import Choice
+from bert_tf.config.runs import FineTuningConfig
+from bert_tf.data import reading
 from bert_tf.data.dataset import Dataset
+from bert_tf.data.reader import Reader
 from bert_tf.errors import UserError
 from bert_tf.tasks.classification.config import ClassifierConfig
 from bert_tf.tasks.labelling import classes, tags
 from bert_tf.tasks.labelling.protocol import Labelling
+from bert_tf.weights import sentence_models
 from bert_tf.weights.checkpoint import Checkpoint
 from bert_tf.workflows import default_models, fine_tuning, planning, recipe, registry, trained_models
 from bert_tf.workflows.frozen_model import FrozenModel
@@ -47,16 +52,23 @@ def from_labels(workspace: Workspace, family: AnyFamily, stages: Sequence[str]) 
     config = default_models.choose(workspace, family, reader, stages)
     model = trained_models.initial_model(config, workspace, family, stages)
     if not (family.can_answer_with(model) and "pooling" in family.stored_settings(model)):
-        choose_pooling(workspace)
+        choose_pooling(workspace, sentence_models.is_embedding_model(model) and _has_pairs(config, family, reader))
     _, data = fine_tuning.read(workspace, family, reader, stages, model)
     task, model, _ = planning.initial_task(workspace, family, model, data)
     return Start(data, model, of_task(task, model))
 
 
-def choose_pooling(workspace: Workspace) -> None:
+def choose_pooling(workspace: Workspace, compares_embeddings: bool = False) -> None:
     if isinstance(workspace.config, ClassifierConfig):
         whole = Choice("long_texts", "windows", "A longer text is then read whole.")
-        workspace.record([whole, Choice("pooling", "own", "Each text is judged by its embedding.")])
+        pooling = "bi_encoder" if compares_embeddings else "own"
+        workspace.record([whole, Choice("pooling", pooling, "Each text is judged by its embedding.")])
+
+
+def _has_pairs(config: FineTuningConfig, family: AnyFamily, reader: Reader[Any]) -> bool:
+    with console.muted():
+        data = reading.read(reader, ["train"], {}, config.resolve(family.settings_class), config.skip_bad_rows)
+    return bool(data.settings.get("is_pair"))
 
 
 def texts_of(family: AnyFamily, example: Any) -> tuple[str, ...]:

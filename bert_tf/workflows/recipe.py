@@ -48,7 +48,8 @@ def for_reading(workspace: Workspace, family: AnyFamily, model: Checkpoint, data
     if "max_seq_length" not in settings:
         choice = _length(int(lengths.max(initial=1)), model.config.max_length)
         settings["max_seq_length"] = workspace.record([choice]).max_seq_length
-    return workspace.record(family.choices(model, settings, lengths) if len(lengths) else ())
+    count = len(data.train or ()) + len(data.unlabelled)
+    return workspace.record(family.choices(model, settings, lengths, count) if count else ())
 
 
 def for_training(
@@ -105,7 +106,7 @@ def _pace(config: FineTuningConfig, task: AnyTask, model: Checkpoint, data: Data
     if not (config.sweep_learning_rates or "learning_rate" in data.settings):
         rate = hparams.learning_rate * smallness**0.7
         reason = f"The model has {encoder.num_layers} layers of width {encoder.hidden_size}, and smaller takes higher."
-        if _does_task_already(model, task):
+        if _does_task_already(model, task) or _compares_own_embeddings(model, task):
             rate, reason = rate / 3, f"{reason} It does this task already, so it gets a third."
         yield Choice("learning_rate", float(f"{rate:.1e}"), reason)
     if "num_train_epochs" in config.given:
@@ -129,6 +130,10 @@ def _overfits_soon(task: AnyTask) -> bool:
         return False
     head = task.label_head
     return not (head and head.is_exclusive and len(task.settings.labels) > _FEW_CLASSES)
+
+
+def _compares_own_embeddings(model: Checkpoint, task: AnyTask) -> bool:
+    return vars(task.settings).get("pooling") == "bi_encoder" and sentence_models.is_embedding_model(model)
 
 
 def _does_task_already(model: Checkpoint, task: AnyTask) -> bool:

@@ -82,3 +82,18 @@ def with_classes(small, tmp_path):
         return folder
 
     return make
+
+
+@pytest.fixture
+def embedder(with_classes):
+    folder = with_classes(["no", "head"])
+    config = json.loads((folder / "config.json").read_text()) | {"architectures": ["BertModel"]}
+    tensors = safetensors.load_file(folder / "model.safetensors")
+    safetensors.save_file({k: v for k, v in tensors.items() if k.startswith("bert.")}, folder / "model.safetensors")
+    modules = [
+        {"path": path, "type": f"sentence_transformers.models.{path or 'Transformer'}"} for path in ("", "Pooling")
+    ]
+    (folder / "Pooling").mkdir()
+    for name, content in {"config": config, "modules": modules, "Pooling/config": {"pooling_mode": "mean"}}.items():
+        (folder / f"{name}.json").write_text(json.dumps(content))
+    return folder

@@ -103,6 +103,13 @@ def test_pairs_keep_the_head_that_transformers_has(plan_of, tmp_path):
     assert plan_of(train_file=path).task.transformers_head == "ForSequenceClassification"
 
 
+def test_a_bi_encoder_takes_the_rate_of_a_model_that_does_its_task_already(plan_of, tmp_path, embedder):
+    (path := tmp_path / "a.csv").write_text("text_a,text_b,label\nwa,wb,x\nwb,wc,y\nwc,wd,x\nwd,wa,y\n")
+    flags = {"train_file": path, "init_checkpoint": embedder}
+    apart, joined = (plan_of(**flags, pooling=each).trials[0].learning_rate for each in ("bi_encoder", "cls"))
+    assert apart == pytest.approx(joined / 3, rel=0.05)
+
+
 def test_a_benchmark_keeps_the_papers_settings(plan_of):
     plan = plan_of(task_name="sst2", data_dir=SAMPLE / "SST-2")
     hparams, settings = plan.trials[0], plan.task.settings

@@ -1,11 +1,9 @@
 """run_classifier with --label_names and no training data."""
 
-import json
 import shutil
 
 import numpy as np
 import pytest
-from safetensors import numpy as safetensors
 
 import bert_tf
 from bert_tf.errors import UserError
@@ -17,21 +15,6 @@ import support
 NAMES, TEXTS = ["wa", "wk wl", "wx"], ["wa wb wc", "wx", "wk wl wm wn " * 200]
 NLI = ["contradiction", "entailment", "neutral"]
 ROWS = [{"text": text, "label": label} for text, label in zip(["wa", "wk wl", "wx"], NAMES, strict=True)]
-
-
-@pytest.fixture
-def embedder(with_classes):
-    folder = with_classes(["no", "head"])
-    config = json.loads((folder / "config.json").read_text()) | {"architectures": ["BertModel"]}
-    tensors = safetensors.load_file(folder / "model.safetensors")
-    safetensors.save_file({k: v for k, v in tensors.items() if k.startswith("bert.")}, folder / "model.safetensors")
-    modules = [
-        {"path": path, "type": f"sentence_transformers.models.{path or 'Transformer'}"} for path in ("", "Pooling")
-    ]
-    (folder / "Pooling").mkdir()
-    for name, content in {"config": config, "modules": modules, "Pooling/config": {"pooling_mode": "mean"}}.items():
-        (folder / f"{name}.json").write_text(json.dumps(content))
-    return folder
 
 
 @pytest.fixture

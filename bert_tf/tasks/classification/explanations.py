@@ -101,7 +101,9 @@ class Explainer:
     def _as_read(self, sides: Sequence[Words]) -> list[Words]:
         settings, tokenizer = self._task.settings, self._task.tokenizer
         texts = [side.text for side in sides]
-        cuts = long_texts.unread(tokenizer, texts, settings.long_texts, settings.max_seq_length, settings.max_windows)
+        sequences = [[text] for text in texts] if settings.is_bi_encoder else [texts]
+        limits = settings.long_texts, settings.max_seq_length, settings.max_windows
+        cuts = [cut for each in sequences for cut in long_texts.unread(tokenizer, each, *limits)]
         return [
             side._replace(is_read=(side.starts < start) | (side.ends > end))
             for side, (start, end) in zip(sides, cuts, strict=True)

@@ -1,4 +1,4 @@
-"""Which head a classifier has: BERT's on [CLS], one on the text's embedding or on every token, or an NLI model's."""
+"""Which head a classifier has: BERT's on [CLS], one on embeddings or on every token, or an NLI model's."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -8,15 +8,18 @@ import numpy as np
 from bert_tf.config.options import Choice
 from bert_tf.data.reader import Settings
 from bert_tf.modeling.config import EncoderConfig
-from bert_tf.modeling.embedding_classifier import EmbeddingClassifier
+from bert_tf.modeling.embedding_classifier import BiEncoderClassifier, EmbeddingClassifier
 from bert_tf.modeling.entailment_classifier import EntailmentClassifier
 from bert_tf.modeling.network import Network, SequenceClassifier
 from bert_tf.modeling.window_classifier import WindowClassifier
+from bert_tf.tasks.classification import reranking
 from bert_tf.tasks.classification.settings import ClassifierSettings
 from bert_tf.weights import sentence_models
 from bert_tf.weights.checkpoint import Checkpoint
 
 _LONG_SHARE = 1 / 3  # Of the texts. With more that need windows, the head reads every token.
+# With fewer pairs, an embedding model is trained as a bi-encoder. That wins at 1,000; where it stops is an estimate.
+_PAIRS_FOR_CLASSES, _PAIRS_FOR_SCORES = 2_000, 10_000
 
 
 def network(config: EncoderConfig, settings: ClassifierSettings) -> Network:
@@ -27,16 +30,21 @@ def network(config: EncoderConfig, settings: ClassifierSettings) -> Network:
         return WindowClassifier(config, outputs)
     if settings.pooling == "cls":
         return SequenceClassifier(config, outputs, averages_windows=not settings.labels)
-    return EmbeddingClassifier(config, outputs, settings.embedding_modes, settings.embedding_dense)
+    kind = BiEncoderClassifier if settings.is_bi_encoder else EmbeddingClassifier
+    return kind(config, outputs, settings.embedding_modes, settings.embedding_dense)
 
 
-def choices(model: Checkpoint, settings: Settings, lengths: np.ndarray) -> Iterator[Choice]:
-    """For --recipe=auto. `lengths` are of a sample of the training texts, in tokens."""
+def choices(model: Checkpoint, settings: Settings, lengths: np.ndarray, count: int) -> Iterator[Choice]:
+    """For --recipe=auto. `lengths` are of a sample of the `count` training texts, in tokens."""
     windows = "long_texts" not in settings or settings["long_texts"] == "windows"
     if "long_texts" not in settings:
         yield Choice("long_texts", "windows", "A longer text is then read whole.")
     if "pooling" in settings:
         yield Choice("pooling", settings["pooling"], "The model's head has it.")
+    elif _suits_bi_encoder(model, settings, count):
+        yield Choice(
+            "pooling", "bi_encoder", "The model compares embeddings well, and these are few pairs to learn from."
+        )
     elif windows and np.mean(lengths > settings["max_seq_length"]) > _LONG_SHARE:
         return
     elif settings.get("is_pair"):
@@ -63,12 +71,19 @@ def with_labels(model: Checkpoint, values: Settings) -> Checkpoint:
 
 def with_embedding(settings: ClassifierSettings, model: Checkpoint) -> ClassifierSettings:
     """Spells out what --pooling means for this model. With no pooling of its own, that is the mean."""
-    if settings.pooling != "own":
+    if settings.pooling in ("cls", "mean"):
         return dataclasses.replace(settings, embedding_modes=("mean",), embedding_dense=())
     if not (own := _own_pooling(model)):
         return settings
     dense = tuple(map(tuple, own.get("dense", ())))
     return dataclasses.replace(settings, embedding_modes=tuple(own["pooling"]), embedding_dense=dense)
+
+
+def _suits_bi_encoder(model: Checkpoint, settings: Settings, count: int) -> bool:
+    if not settings.get("is_pair") or settings.get(reranking.RERANKS):
+        return False
+    enough = _PAIRS_FOR_CLASSES if settings.get("labels") else _PAIRS_FOR_SCORES
+    return count < enough and sentence_models.is_embedding_model(model) and bool(_own_pooling(model))
 
 
 def _own_pooling(model: Checkpoint) -> Settings:

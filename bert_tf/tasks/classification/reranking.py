@@ -22,7 +22,7 @@ from bert_tf.tasks.classification.reader import TableReader
 if TYPE_CHECKING:
     from bert_tf.weights.checkpoint import Checkpoint
 
-_RERANKS = "reranks"  # Among the values of the settings, though not stored.
+RERANKS = "reranks"  # Among the values of the settings, though not stored.
 _RELEVANT = ("true", "yes", "relevant", "positive", "match", "entailment", "duplicate")
 
 
@@ -47,10 +47,10 @@ class RerankingReader(TableReader):
     query_column: str = ""
 
     def settings_of_model(self, model: Settings) -> Settings:
-        return {**super().settings_of_model(model), _RERANKS: True}
+        return {**super().settings_of_model(model), RERANKS: True}
 
     def settings_of_training(self, training: Sequence[Example], chosen: Settings) -> Settings:
-        return {**super().settings_of_training(training, chosen), _RERANKS: True}
+        return {**super().settings_of_training(training, chosen), RERANKS: True}
 
     def parse_set(self, sources: Iterator[Records], context: Context) -> Iterator[Any]:
         if not context.labelled:
@@ -142,7 +142,7 @@ def _first_stage(record: Record) -> tuple[int | None, float | None, tuple[float,
 def with_classes(model: "Checkpoint", values: Settings) -> "Checkpoint":
     """A trained reranker with one output, made a classifier that ranks as it does. Any other model as it is."""
     is_scorer = model.task == "classification" and not model.settings.get("labels")
-    if not (values.get(_RERANKS) and is_scorer and values.get("labels")):
+    if not (values.get(RERANKS) and is_scorer and values.get("labels")):
         return model
     grades = np.array(list(grades_of(values["labels"]).values()), np.float32)
     shares = (grades - grades.mean()) / (np.ptp(grades) or 1)

@@ -9,7 +9,7 @@ from bert_tf.config.options import Path, option
 from bert_tf.errors import UserError
 
 LONG_TEXTS = ("truncate", "head_tail", "windows")
-POOLINGS = ("cls", "mean", "own")
+POOLINGS = ("cls", "mean", "own", "bi_encoder")
 MAX_WINDOWS = 256
 MAX_HYPOTHESES = 256
 HYPOTHESIS_TEMPLATE = "This example is {}."  # That of transformers' pipeline.
@@ -83,8 +83,8 @@ class ClassifierOptions:
     )
     pooling: str = option(
         "cls",
-        "What the head reads: [CLS], as in transformers; the tokens' mean; or an embedding model's own embedding. "
-        "--recipe=auto chooses.",
+        "What the head reads: [CLS], as in transformers; the tokens' mean; an embedding model's own embedding; or, for "
+        "pairs, an embedding of each text (bi_encoder). --recipe=auto chooses.",
         choices=POOLINGS,
     )
     max_windows: int = option(32, "For --long_texts=windows: what lies past this many is cut.", most=MAX_WINDOWS)
@@ -115,6 +115,10 @@ class ClassifierSettings(ClassifierOptions):
                 raise UserError(f"--{name}={getattr(self, name):.60} is unknown here. Upgrade bert_tf.")
         if not 1 <= self.max_windows <= MAX_WINDOWS:
             raise UserError(f"--max_windows={self.max_windows} must be from 1 to {MAX_WINDOWS}.")
+        if self.is_bi_encoder and not self.is_pair:
+            raise UserError(
+                "--pooling=bi_encoder is for pairs of texts. Name both with --text_columns, or leave it out."
+            )
         if self.multi_label and not self.labels:
             raise UserError("This model predicts a score, not labels. Leave --multi_label out.")
         if self.thresholds and len(self.thresholds) != len(self.labels or ()):
@@ -126,6 +130,10 @@ class ClassifierSettings(ClassifierOptions):
                 f"An NLI model reads a text once for each label, and takes up to {MAX_HYPOTHESES} labels, not "
                 f"{len(self.labels or ()):,}. Start from an embedding model."
             )
+
+    @property
+    def is_bi_encoder(self) -> bool:
+        return self.pooling == "bi_encoder"
 
 
 def of_labels(labels: Sequence[str] | None, metrics: Sequence[str], multi_label: bool = False) -> dict[str, Any]:

@@ -64,14 +64,14 @@ class TextTask(RowTask[ClassifierSettings, Example]):
     def encode(self, inputs: Tensors) -> Tensors:
         if self._hypotheses:
             return self._with_each_hypothesis(inputs["text"])
+        if self.settings.is_bi_encoder:
+            sides = tf.stack([inputs["text_a"], inputs["text_b"]], axis=1)
+            return _in_groups(self._encode(tf.reshape(sides, [-1]), None), 2)
         return self._encode(inputs["text"] if "text" in inputs else inputs["text_a"], inputs.get("text_b"))
 
     def _with_each_hypothesis(self, texts: tf.Tensor) -> Tensors:
-        """Features of shape [batch, labels, ...]."""
-        grid = [tf.size(texts), len(self._hypotheses)]
-        pairs = self._encode(tf.repeat(texts, grid[1]), tf.tile(tf.constant(self._hypotheses), grid[:1]))
-        features = {name: tf.reshape(v, [*grid, *tf.unstack(tf.shape(v))[1:]]) for name, v in pairs.items()}
-        return {**features, "truncated": tf.reduce_any(features["truncated"], axis=1)}
+        hypotheses, count = tf.tile(tf.constant(self._hypotheses), [tf.size(texts)]), len(self._hypotheses)
+        return _in_groups(self._encode(tf.repeat(texts, count), hypotheses), count)
 
     def _encode(self, first: tf.Tensor, second: tf.Tensor | None) -> Tensors:
         settings, texts = self.settings, (first, second)
@@ -125,5 +125,14 @@ class TextTask(RowTask[ClassifierSettings, Example]):
             "classify" if labels else "regress": Signature(
                 of_examples, {"inputs": TEXTS}, {"inputs": [sample.SerializeToString()]}
             ),
-            "token_ids": self.token_ids_signature(run, rank=3 if self._hypotheses else 2),
+            "token_ids": self.token_ids_signature(
+                run, rank=3 if self._hypotheses or self.settings.is_bi_encoder else 2
+            ),
         }
+
+
+def _in_groups(features: Tensors, size: int) -> Tensors:
+    """[batch * size, ...] to [batch, size, ...]."""
+    grid = [tf.size(features["truncated"]) // size, size]
+    grouped = {name: tf.reshape(v, [*grid, *tf.unstack(tf.shape(v))[1:]]) for name, v in features.items()}
+    return {**grouped, "truncated": tf.reduce_any(grouped["truncated"], axis=1)}
