@@ -66,6 +66,8 @@ def choose_pooling(workspace: Workspace, compares_embeddings: bool = False) -> N
 
 
 def _has_pairs(config: FineTuningConfig, family: AnyFamily, reader: Reader[Any]) -> bool:
+    if not isinstance(config, ClassifierConfig):
+        return False
     with console.muted():
         data = reading.read(reader, ["train"], {}, config.resolve(family.settings_class), config.skip_bad_rows)
     return bool(data.settings.get("is_pair"))
