@@ -1,14 +1,9 @@
 """Train, evaluate, predict and export, for every task family. A stage that does not apply changes nothing."""
 
-import dataclasses
-from collections.abc import Sequence
 from typing import Any
 
 from bert_tf.config.runs import FineTuningConfig
-from bert_tf.data import reading
-from bert_tf.data.dataset import Dataset
 from bert_tf.data.reader import Reader
-from bert_tf.weights.checkpoint import Checkpoint
 from bert_tf.workflows import (
     baselines,
     calibration,
@@ -24,6 +19,7 @@ from bert_tf.workflows import (
     run_folder,
     score_scale,
     search_scores,
+    task_data,
     trained_models,
     trials,
     zero_shot,
@@ -45,7 +41,8 @@ def fine_tune(config: FineTuningConfig, family: AnyFamily, reader: Reader[Any]) 
     model = trained_models.initial_model(config, workspace, family, stages)
     teacher = distillation.open_teacher(config, family, stages)
 
-    config, data = read(workspace, family, reader, stages, model, teacher)
+    data = task_data.read(workspace, family, reader, stages, model, teacher)
+    config, data = task_data.settle(workspace, family, model, data)
     files = outputs.destinations(config, data)
     workspace.check_names(run_folder.names_of_fine_tuning(config, family, stages, data))
     indexing.check(config, workspace, model, data)
@@ -81,52 +78,3 @@ def fine_tune(config: FineTuningConfig, family: AnyFamily, reader: Reader[Any]) 
         verdict = search_scores.add(baselines.judge(outcome, plan), outcome, workspace, data, reranker)
         result = outputs.write(config, workspace, data, outcome, files, verdict)
         return indexing.write(result, workspace, outcome, model)
-
-
-def read(
-    workspace: Workspace,
-    family: AnyFamily,
-    reader: Reader[Any],
-    stages: Sequence[str],
-    model: Checkpoint,
-    teacher: distillation.Teacher | None = None,
-) -> tuple[FineTuningConfig, Dataset]:
-    """The data with all its settings, and the config with what the recipe chose for it."""
-    data = _read(recipe.config_of(workspace), workspace, family, reader, stages, model, teacher)
-    config = recipe.for_reading(workspace, family, model, data)
-    return config, _settled(data, config, family)
-
-
-def _read(
-    config: FineTuningConfig,
-    workspace: Workspace,
-    family: AnyFamily,
-    reader: Reader[Any],
-    stages: Sequence[str],
-    model: Checkpoint,
-    teacher: distillation.Teacher | None,
-) -> Dataset:
-    """The examples, and the task's settings: the user's, else the data's, else the model's."""
-    trains = "train" in stages
-    stored = family.stored_settings(model) if family.can_answer_with(model) else {}
-    names = {field.name for field in dataclasses.fields(family.settings_class)}
-    forgotten = family.tuned_settings if trains else ()
-    stored = {name: value for name, value in stored.items() if name in names and name not in forgotten}
-    given = config.resolve(family.settings_class)
-
-    newer: list[str] = []  # A stopped run from before a setting existed goes on without it.
-    resumed = workspace.resumed_identity() if trains else None
-    if resumed and resumed.get("task") == family.name:
-        newer = [name for name in family.shaping_settings if f"--{name}" not in resumed]
-        if "--keep_labels" not in resumed:
-            reader = reader.without_kept_labels()
-
-    if teacher:
-        return distillation.read(teacher, reader, stages, stored, given, config.skip_bad_rows)
-    return reading.read(reader, stages, stored, given, config.skip_bad_rows, without=newer)
-
-
-def _settled(data: Dataset, config: FineTuningConfig, family: AnyFamily) -> Dataset:
-    """With the settings that the recipe chose, and those that follow from all the others."""
-    settings = {**config.resolve(family.settings_class), **data.settings}
-    return dataclasses.replace(data, settings={**settings, **family.implied_settings(settings, config)})

@@ -4,19 +4,17 @@ import dataclasses
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from bert_tf import console
 from bert_tf.config.options import Choice
-from bert_tf.config.runs import FineTuningConfig
-from bert_tf.data import reading
 from bert_tf.data.dataset import Dataset
-from bert_tf.data.reader import Reader
+from bert_tf.data.reader import Settings
 from bert_tf.errors import UserError
 from bert_tf.tasks.classification.config import ClassifierConfig
+from bert_tf.tasks.classification.settings import ClassifierSettings
 from bert_tf.tasks.labelling import classes, tags
 from bert_tf.tasks.labelling.protocol import Labelling
 from bert_tf.weights import sentence_models
 from bert_tf.weights.checkpoint import Checkpoint
-from bert_tf.workflows import default_models, fine_tuning, planning, recipe, registry, trained_models
+from bert_tf.workflows import default_models, planning, recipe, registry, task_data, trained_models
 from bert_tf.workflows.frozen_model import FrozenModel
 from bert_tf.workflows.prediction import AnyFamily, AnyTask
 from bert_tf.workflows.workspace import Workspace
@@ -51,26 +49,25 @@ def from_labels(workspace: Workspace, family: AnyFamily, stages: Sequence[str]) 
     reader = recipe.config_of(workspace).make_reader()
     config = default_models.choose(workspace, family, reader, stages)
     model = trained_models.initial_model(config, workspace, family, stages)
+    data = task_data.read(workspace, family, reader, stages, model)
     if not (family.can_answer_with(model) and "pooling" in family.stored_settings(model)):
-        choose_pooling(workspace, sentence_models.is_embedding_model(model) and _has_pairs(config, family, reader))
-    _, data = fine_tuning.read(workspace, family, reader, stages, model)
+        compares_embeddings = sentence_models.is_embedding_model(model) and bool(data.settings.get("is_pair"))
+        data = dataclasses.replace(data, settings={**data.settings, **choose_pooling(workspace, compares_embeddings)})
+    _, data = task_data.settle(workspace, family, model, data)
     task, model, _ = planning.initial_task(workspace, family, model, data)
     return Start(data, model, of_task(task, model))
 
 
-def choose_pooling(workspace: Workspace, compares_embeddings: bool = False) -> None:
-    if isinstance(workspace.config, ClassifierConfig):
-        whole = Choice("long_texts", "windows", "A longer text is then read whole.")
-        pooling = "bi_encoder" if compares_embeddings else "own"
-        workspace.record([whole, Choice("pooling", pooling, "Each text is judged by its embedding.")])
-
-
-def _has_pairs(config: FineTuningConfig, family: AnyFamily, reader: Reader[Any]) -> bool:
-    if not isinstance(config, ClassifierConfig):
-        return False
-    with console.muted():
-        data = reading.read(reader, ["train"], {}, config.resolve(family.settings_class), config.skip_bad_rows)
-    return bool(data.settings.get("is_pair"))
+def choose_pooling(workspace: Workspace, compares_embeddings: bool = False) -> Settings:
+    """Returns the settings, which are the user's where given."""
+    if not isinstance(workspace.config, ClassifierConfig):
+        return {}
+    choices = [
+        Choice("long_texts", "windows", "A longer text is then read whole."),
+        Choice("pooling", "bi_encoder" if compares_embeddings else "own", "Each text is judged by its embedding."),
+    ]
+    settings = workspace.record(choices).resolve(ClassifierSettings)
+    return {choice.flag: settings[choice.flag] for choice in choices}
 
 
 def texts_of(family: AnyFamily, example: Any) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ from bert_tf.config.options import Choice
 from bert_tf.config.runs import FineTuningConfig
 from bert_tf.data.dataset import Dataset
 from bert_tf.modeling.config import EncoderConfig
+from bert_tf.tasks.classification.settings import ClassifierSettings
 from bert_tf.training.feature_table import FeatureTable
 from bert_tf.weights import sentence_models
 from bert_tf.weights.checkpoint import Checkpoint
@@ -133,7 +134,8 @@ def _overfits_soon(task: AnyTask) -> bool:
 
 
 def _compares_own_embeddings(model: Checkpoint, task: AnyTask) -> bool:
-    return vars(task.settings).get("pooling") == "bi_encoder" and sentence_models.is_embedding_model(model)
+    is_bi_encoder = isinstance(task.settings, ClassifierSettings) and task.settings.is_bi_encoder
+    return is_bi_encoder and sentence_models.is_embedding_model(model)
 
 
 def _does_task_already(model: Checkpoint, task: AnyTask) -> bool:

@@ -16,7 +16,7 @@ from bert_tf.tasks.labelling.protocol import Labelling
 from bert_tf.training import coverage
 from bert_tf.training.linear_probe import Head
 from bert_tf.weights import sources
-from bert_tf.workflows import default_models, fine_tuning, labelling, planning, recipe, trained_models
+from bert_tf.workflows import default_models, labelling, planning, recipe, task_data, trained_models
 from bert_tf.workflows.frozen_model import StateReader
 from bert_tf.workflows.prediction import AnyFamily, Predictor
 from bert_tf.workflows.result import Result
@@ -66,7 +66,8 @@ def select(config: SelectionConfig) -> Result:
 def _from_model(workspace: Workspace, family: AnyFamily) -> labelling.Start:
     config = recipe.config_of(workspace)
     model = trained_models.initial_model(config, workspace, family, ["predict"])
-    _, data = fine_tuning.read(workspace, family, config.make_reader(), ["predict"], model)
+    data = task_data.read(workspace, family, config.make_reader(), ["predict"], model)
+    _, data = task_data.settle(workspace, family, model, data)
     task = trained_models.load(workspace, family, model, data.settings)
     return labelling.Start(data, model, labelling.of_task(task, model))
 
