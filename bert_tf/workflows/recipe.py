@@ -109,6 +109,8 @@ def _pace(config: FineTuningConfig, task: AnyTask, model: Checkpoint, data: Data
         reason = f"The model has {encoder.num_layers} layers of width {encoder.hidden_size}, and smaller takes higher."
         if _does_task_already(model, task) or _compares_own_embeddings(model, task):
             rate, reason = rate / 3, f"{reason} It does this task already, so it gets a third."
+        elif task.per_token and sentence_models.is_embedding_model(model):
+            rate, reason = rate * 2, f"{reason} It was trained on whole texts, so for single tokens it gets double."
         yield Choice("learning_rate", float(f"{rate:.1e}"), reason)
     if "num_train_epochs" in config.given:
         return

@@ -110,6 +110,23 @@ def test_a_bi_encoder_takes_the_rate_of_a_model_that_does_its_task_already(plan_
     assert apart == pytest.approx(joined / 3, rel=0.05)
 
 
+@pytest.mark.parametrize(
+    ("command", "file", "times"),
+    [
+        ("run_tagging", "names_train.conll", 2),
+        ("run_squad", "questions_train.jsonl", 2),
+        ("run_classifier", "reviews_train.csv", 1),
+    ],
+)
+def test_an_embedding_model_takes_double_the_rate_for_single_tokens(plan_of, embedder, command, file, times):
+    def rate():
+        return plan_of(command, train_file=SAMPLE / file, init_checkpoint=embedder).trials[0].learning_rate
+
+    as_embedding_model = rate()
+    (embedder / "modules.json").unlink()
+    assert as_embedding_model == pytest.approx(times * rate(), rel=0.05)
+
+
 def test_a_benchmark_keeps_the_papers_settings(plan_of):
     plan = plan_of(task_name="sst2", data_dir=SAMPLE / "SST-2")
     hparams, settings = plan.trials[0], plan.task.settings
